@@ -1,7 +1,5 @@
 //! The emulator's checks can fail: each test damages a module that passes, and sees it refused.
 
-use std::cell::Cell;
-
 use libtest_mimic::Trial;
 use wr_abi::{Arch, PtxVersion, Target};
 use wr_compiler::{Emit, LaunchClass, Options, Source};
@@ -355,20 +353,11 @@ fn a_dropped_part_of_a_grids_barrier() {
         |damaged: &str| is_found_by(run_with_teams, &[FindingKind::Race], &ptx, damaged);
     is_a_race(&without(&ptx, "wr.block sync_block"));
 
-    // Each entry has one fence that releases, and then one that acquires.
-    for dropped in [0, 1] {
-        let seen = Cell::new(0);
-        is_a_race(&damaged(&ptx, "fence.", usize::MAX, |line| {
-            let is_kept = seen.replace(seen.get() + 1) % 2 != dropped;
-            if is_kept {
-                line.to_owned()
-            } else {
-                String::new()
-            }
-        }));
-    }
+    is_a_race(&without(&ptx, "fence."));
+    is_a_race(&ptx.replace("ld.acquire", "ld.relaxed"));
 
-    let unsignalled = without(&ptx, "st.relaxed");
+    // The blocks' arrivals no longer add up.
+    let unsignalled = ptx.replace("atom.global.add", "atom.global.and");
     is_found_by(run_with_teams, &[FindingKind::Deadlock], &ptx, &unsignalled);
 }
 

@@ -7,7 +7,7 @@
 use std::fmt;
 
 use itertools::Itertools;
-use wr_abi::{Dim3, Kernel, Param, Placement, Size, Sizes, Teams, Type};
+use wr_abi::{Dim3, Kernel, Param, Placement, Quantity, Size, Sizes, Teams, Type};
 
 use crate::diagnostic::Diagnostic;
 
@@ -60,6 +60,23 @@ impl LaunchClass {
             }
         }
         Ok(())
+    }
+
+    /// The class that also gives these quantities a value, if it has left any of them open.
+    pub(crate) fn with_unnamed(
+        &self,
+        all: &[Quantity],
+        value: u64,
+        kernel: &Kernel,
+    ) -> Option<Self> {
+        let names = all.iter().filter_map(|&quantity| match quantity {
+            Quantity::Value(position, _) => Some(&kernel.params[usize::from(position)].name),
+            _ => None,
+        });
+        let open = names.unique().filter(|name| self.value_of(name).is_none());
+        let mut wider = self.clone();
+        wider.0.extend(open.map(|name| (name.clone(), value)));
+        (wider.0.len() > self.0.len() && wider.sample(kernel).is_ok()).then_some(wider)
     }
 
     /// A usual launch of a kernel that the class applies to.

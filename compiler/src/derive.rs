@@ -1,6 +1,6 @@
 //! Picks the entries and variants that a compilation needs, and runs the pipeline on each.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::VecDeque};
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -11,6 +11,7 @@ use crate::{
     diagnostic::Diagnostic,
     pipeline::{Derived, Pipeline, Stage},
     program::Program,
+    teams::MAX_FEW_ROWS,
     typed::Kernel,
 };
 
@@ -97,7 +98,9 @@ impl Deriver<'_> {
         shows: Option<Stage>,
     ) -> Option<Vec<Derived>> {
         let mut variants = Vec::new();
-        for class in classes.iter().filter(|class| class.applies_to(entry)) {
+        let applying = classes.iter().filter(|class| class.applies_to(entry));
+        let mut classes: VecDeque<_> = applying.cloned().collect();
+        while let Some(class) = classes.pop_front() {
             let sample = self.program.diagnostics().ok(class.sample(entry))?;
             let constants = sample.constants(entry).collect_vec();
             let launches = LaunchSizes(vec![sample]);
@@ -112,6 +115,9 @@ impl Deriver<'_> {
             if class.0.is_empty() && has_own_teams {
                 continue;
             }
+            // The sample's rows are few only by chance, unless the class has named them.
+            let with_many = class.with_unnamed(&fast_code.few_rows, 2 * MAX_FEW_ROWS, entry);
+            classes.extend(with_many);
             variants.push(fast_code);
             if has_own_teams || !constants.is_empty() {
                 let safe = Entry {

@@ -18,11 +18,14 @@ pub const MODULES: &[LibraryFile] = &files![
 
 const HELPERS: &[LibraryFile] = &files![
     "std/internal/best.wr",
+    "std/internal/codes.wr",
     "std/internal/draws.wr",
+    "std/internal/entries.wr",
     "std/internal/merge_sort.wr",
     "std/internal/order.wr",
     "std/internal/radix_sort.wr",
     "std/internal/radix_tiles.wr",
+    "std/internal/rank_sort.wr",
     "std/internal/segment_parts.wr",
     "std/internal/segment_steps.wr",
     "std/internal/shares.wr",

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use strum::{Display, EnumIter, EnumString, IntoEnumIterator, VariantNames};
-use wr_abi::{LaunchSizes, Quantity, Requirement, Target, Teams};
+use wr_abi::{LaunchSizes, Quantity, Requirement, Size, Target, Teams};
 
 use crate::{
     analysis::{Axes, Polynomial, Ranges, checks_grid},
@@ -65,6 +65,8 @@ pub struct Derived {
     pub requirements: Vec<Requirement>,
     /// The part of those that fixes its teams.
     pub class: Vec<Requirement>,
+    /// If that is a class of few rows, the quantities that count them.
+    pub few_rows: Vec<Quantity>,
     /// The IR after the stage that was asked for.
     pub shown: Option<String>,
 }
@@ -113,6 +115,7 @@ impl<'p> Pipeline<'_, 'p> {
             requirements.extend(class.iter().cloned());
             kernel = self.lower_for_teams(&checked, &assumed)?;
             kernel.symbols.block = Some(planned.launch.block);
+            kernel.symbols.shares_registers = planned.shares_registers;
             kernel.symbols.has_picked_grid = launch.is_some_and(leaves_grid_open);
             kernel.symbols.has_flat_grid =
                 kernel.symbols.has_picked_grid || launch.is_some_and(LaunchSizes::has_flat_grid);
@@ -123,6 +126,8 @@ impl<'p> Pipeline<'_, 'p> {
 
         let is_sample = self.constants.len() < checked.entry.constants.len();
         let shows = self.shows;
+        let few_rows = plan.iter().flat_map(|plan| &plan.few_rows);
+        let few_rows = few_rows.flat_map(Size::names).copied().collect();
         let mut run = Run {
             is_sample,
             launch,
@@ -132,6 +137,7 @@ impl<'p> Pipeline<'_, 'p> {
         };
         run.derived.requirements = requirements;
         run.derived.class = class;
+        run.derived.few_rows = few_rows;
         run.up_to(Stage::LAST)?;
         Ok(run.derived)
     }
@@ -192,6 +198,7 @@ impl<'p> Pipeline<'_, 'p> {
                 explanations: Vec::new(),
                 requirements: Vec::new(),
                 class: Vec::new(),
+                few_rows: Vec::new(),
                 shown: None,
             },
             context: Context {

@@ -29,6 +29,8 @@ LOOPS = {
 TEAMS = ["grid", "any", "thread", 1, 4, 32, 48, 256, 2048]
 # Over the grid, the library splits its work among smaller teams, whose size these attributes fix.
 ODD_GRIDS = ["#[team(8)]", "#[team(96)]", "#[block(48)]", "#[block(1024)]"]
+# Over the grid, `sort` changes its algorithm after this many keys.
+MOST_RANKED = 73_728
 
 
 @functools.cache
@@ -169,7 +171,7 @@ def test_top_k(device, team, name, k, counts):
     [(team, "f32", [300]) for team in TEAMS]
     + [(team, "u8", [4200]) for team in ODD_GRIDS]
     + [
-        ("grid", "u8", [0, 1, 4096, 8500]),
+        ("grid", "u8", [0, 1, 512, 513, 6144, 6145, 8500]),
         ("grid", "f64", [70]),
         ("grid", "bf16", [4097]),
         (4, "f32", [0, 1, 17, 18, 35]),
@@ -178,9 +180,11 @@ def test_top_k(device, team, name, k, counts):
         (48, "f64", [901]),
         ("any", "f32", [4096]),
         ("any", "bf16", [100_001]),
-        ("grid", "f32", [1 << 16, 3_000_001]),
+        ("grid", "f32", [1 << 16, MOST_RANKED, 3_000_001]),
         ("grid", "i64", [1_200_001]),
-    ],
+    ]
+    + [("grid", name, [MOST_RANKED + 1]) for name in TYPES]
+    + [(team, "bf16", [MOST_RANKED + 1]) for team in ODD_GRIDS],
     ids=str,
 )
 def test_sort_in_place(device, team, name, counts):

@@ -39,6 +39,7 @@ pub enum Intrinsic {
     Opaque,
     Fence,
     AtomicLoad,
+    Acquire,
     AtomicSwap,
     AtomicCas,
     AtomicWordCas,

@@ -70,6 +70,7 @@ pub enum LangItem {
     ReduceBlocks,
     BroadcastBlocks,
     ScanWarps,
+    Post,
     ScanBlocks,
     EndScanBlocks,
     SyncBlocks,
@@ -79,6 +80,7 @@ pub enum LangItem {
     AwaitStaged,
     ReleaseStaged,
     StartColumns,
+    SetResult,
     FoldColumns,
 
     // Arithmetic that a GPU lacks.

@@ -245,6 +245,8 @@ pub struct Group {
 #[strum(serialize_all = "snake_case")]
 pub enum AtomicOp {
     Load,
+    /// A `Load` that orders later accesses. Passes do not know that, so a barrier must follow it.
+    Acquire,
     Swap,
     Cas,
     /// A `Cas` of the aligned `u32` around a half. It must leave the other half as it is.

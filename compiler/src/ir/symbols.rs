@@ -50,6 +50,8 @@ pub struct Symbols {
     pub has_teams: bool,
     /// Whether the host will pick that grid.
     pub has_picked_grid: bool,
+    /// Whether all blocks that are meant to stay on a multiprocessor must fit its registers.
+    pub shares_registers: bool,
     /// Whether a team may use [`super::Op::AtomicAddAll`].
     pub has_vector_atomics: bool,
     /// Whether arithmetic on an `f64` takes no longer than selecting one.

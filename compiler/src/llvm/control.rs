@@ -10,7 +10,7 @@ use super::{
     module::{KEEP_ROLLED, KEEP_WHOLE},
     value::Block,
 };
-use crate::ir::{self, Op, Stmt, StmtKind};
+use crate::ir::{self, Op, Stmt, StmtKind, WarpOp};
 
 const MANY_BARRIERS: usize = 5;
 
@@ -148,5 +148,14 @@ impl Function<'_, '_> {
 fn has_many_phases(body: &[Stmt]) -> bool {
     let instrs = ir::instrs(body);
     let barriers = instrs.iter().filter(|it| matches!(it.0.op, Op::Barrier));
-    barriers.count() >= MANY_BARRIERS
+    let is_of_warp = |op: &Op| {
+        matches!(
+            op,
+            Op::Warp {
+                op: WarpOp::Sync,
+                ..
+            }
+        )
+    };
+    barriers.count() >= MANY_BARRIERS || ir::any_instr(body, is_of_warp)
 }

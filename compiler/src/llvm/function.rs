@@ -22,13 +22,6 @@ pub struct Edge {
     pub values: BTreeMap<Local, Value>,
 }
 
-/// A way into the fault handler.
-pub struct FaultEdge {
-    pub from: Block,
-    /// The site's number, and the three values for the record.
-    pub values: [Value; 4],
-}
-
 pub struct Function<'m, 'a> {
     pub module: &'m mut Module<'a>,
     pub kernel: &'m Kernel,
@@ -37,7 +30,8 @@ pub struct Function<'m, 'a> {
     /// For each open `Block` of the IR: the basic block after it, and the edges to that so far.
     pub open_labels: FxHashMap<Label, (Block, Vec<Edge>)>,
     pub addresses: ArenaMap<RegionId, Value>,
-    pub fault_edges: Vec<FaultEdge>,
+    /// The condition of each vote so far, by its result.
+    pub votes: FxHashMap<Operand, Operand>,
     /// The block that is being written.
     pub block: Block,
     locals: ArenaMap<Local, Value>,
@@ -52,7 +46,6 @@ pub struct Function<'m, 'a> {
 
 impl<'m, 'a> Function<'m, 'a> {
     const ENTRY: Block = Block(0);
-    pub const FAULT_HANDLER: Block = Block(1);
 
     pub fn new(module: &'m mut Module<'a>, kernel: &'m Kernel) -> Self {
         let name = &kernel.entry.name;
@@ -70,11 +63,11 @@ impl<'m, 'a> Function<'m, 'a> {
             block: Self::ENTRY,
             assigned: BTreeMap::new(),
             addresses: ArenaMap::default(),
-            fault_edges: Vec::new(),
+            votes: FxHashMap::default(),
             locals: ArenaMap::default(),
             allocas: String::new(),
             body: String::new(),
-            name_count: Self::FAULT_HANDLER.0,
+            name_count: Self::ENTRY.0,
             subprogram,
             locations: FxHashMap::default(),
         }

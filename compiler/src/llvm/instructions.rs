@@ -7,7 +7,7 @@ use super::{
     function::Function,
     value::{BOOL, I32, Type, Value},
 };
-use crate::ir::{AtomicOp, Instr, Op, Operand};
+use crate::ir::{AtomicOp, Instr, Op, Operand, WarpOp};
 
 impl Function<'_, '_> {
     /// Writes an instruction, and gives its results.
@@ -26,8 +26,14 @@ impl Function<'_, '_> {
                 then,
                 otherwise,
             } => {
-                let [condition, then, otherwise] =
+                let on_condition = |arm| self.votes.get(arm) == Some(&condition);
+                let follows_vote = [&then, &otherwise].into_iter().any(on_condition);
+                let [mut condition, then, otherwise] =
                     [condition, then, otherwise].map(|operand| self.operand(operand));
+                // The vote has the condition in a predicate. LLVM would work it out again as a mask.
+                if follows_vote {
+                    condition = self.opaque(&condition);
+                }
                 self.select(&condition, &then, &otherwise)
             }
             Op::PackHalves { low, high } => {
@@ -80,7 +86,12 @@ impl Function<'_, '_> {
                 }
                 self.atomic(op, ty, &pointer, &values)
             }
-            Op::Warp { op, mask } => self.warp(op, mask),
+            Op::Warp { op, mask } => {
+                if let WarpOp::Vote { condition } = op {
+                    self.votes.insert(instr.results[0].into(), condition);
+                }
+                self.warp(op, mask)
+            }
             Op::BlockAny { condition } => {
                 let condition = self.operand(condition);
                 self.barrier(BOOL, "red.or", Some(condition))

@@ -67,7 +67,6 @@ fn define(kernel: &Kernel, module: &mut Module) -> String {
     if function.list(&kernel.body) {
         function.effect("ret void");
     }
-    function.fault_handler();
 
     let mut shape = match kernel.symbols.block {
         Some(block) => format!(r#""nvvm.reqntid"="{}""#, block.0.iter().join(",")),
@@ -79,7 +78,7 @@ fn define(kernel: &Kernel, module: &mut Module) -> String {
         shape += &format!(r#" "nvvm.cluster_dim"="{},1,1""#, teams.cluster);
     }
     if let Some(blocks) = teams
-        .filter(|teams| teams.is_cooperative)
+        .filter(|_| kernel.symbols.shares_registers)
         .and_then(|it| it.resident)
     {
         // With more registers, these blocks would not all fit on a multiprocessor.

@@ -14,7 +14,8 @@ const MAX_STATIC_SHARED: u64 = 48 << 10;
 pub const GLOBAL_SPACE: u32 = 1;
 pub const SHARED_SPACE: u32 = 3;
 pub const FAULT_RECORD: &str = "%fault_record";
-pub const RELAXED: &str = r#"syncscope("device") monotonic"#;
+const RELAXED: &str = r#"syncscope("device") monotonic"#;
+const ACQUIRING: &str = r#"syncscope("device") acquire"#;
 
 /// The size of the kernel's shared arrays, if that makes them all dynamic.
 pub fn dynamic_shared_bytes(kernel: &Kernel) -> Option<u64> {
@@ -272,13 +273,18 @@ impl Function<'_, '_> {
             .map(|value| self.convert("bitcast", value, bits))
             .join(", ");
         let old = match op {
-            AtomicOp::Load => self.value(
-                bits,
-                format_args!(
-                    "load atomic {bits}, {pointer} {RELAXED}, align {}",
-                    ty.size()
-                ),
-            ),
+            AtomicOp::Load | AtomicOp::Acquire => {
+                let order = if op == AtomicOp::Load {
+                    RELAXED
+                } else {
+                    ACQUIRING
+                };
+                let align = ty.size();
+                self.value(
+                    bits,
+                    format_args!("load atomic {bits}, {pointer} {order}, align {align}"),
+                )
+            }
             AtomicOp::Cas => {
                 let pair = self.value(
                     bits,

@@ -7,6 +7,7 @@ mod arithmetic;
 mod backend;
 mod clusters;
 mod control;
+mod fault_handler;
 mod faults;
 mod function;
 mod instructions;

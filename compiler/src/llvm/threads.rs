@@ -26,31 +26,21 @@ pub enum Register {
     Nctaid,
 }
 
-/// How a special register is read.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reading {
-    /// LLVM knows the value's range, and shares it with every other reading.
-    Shared,
-    /// For rare paths, so that the common one does not keep the value in a register for them.
-    Fresh,
-}
-
 impl Function<'_, '_> {
     pub fn id(&mut self, id: Id) -> Value {
-        let reading = Reading::Shared;
         let value = match id {
-            Id::ThreadIdx(axis) => self.register(Register::Tid, axis, reading),
-            Id::BlockDim(axis) => self.register(Register::Ntid, axis, reading),
-            Id::BlockIdx(axis) => self.register(Register::Ctaid, axis, reading),
-            Id::GridDim(axis) => self.register(Register::Nctaid, axis, reading),
-            Id::Thread => self.thread_id(reading),
-            Id::Block => self.block_id(reading),
+            Id::ThreadIdx(axis) => self.register(Register::Tid, axis),
+            Id::BlockDim(axis) => self.register(Register::Ntid, axis),
+            Id::BlockIdx(axis) => self.register(Register::Ctaid, axis),
+            Id::GridDim(axis) => self.register(Register::Nctaid, axis),
+            Id::Thread => self.thread_id(),
+            Id::Block => self.block_id(),
             Id::BlockCount => self.volume(Register::Nctaid, I64),
             Id::Lane if self.kernel.symbols.block.is_none() => {
                 self.intrinsic(I32, "nvvm.read.ptx.sreg.laneid", &[])
             }
             Id::Lane => {
-                let thread = self.thread_id(reading);
+                let thread = self.thread_id();
                 self.operate("and", &thread, WARP_SIZE - 1)
             }
             Id::GlobalSize => {
@@ -58,7 +48,7 @@ impl Function<'_, '_> {
                 self.threads_in(&blocks)
             }
             Id::Global => {
-                let blocks_before = self.block_id(reading);
+                let blocks_before = self.block_id();
                 let threads_before = self.threads_in(&blocks_before);
                 let thread = self.id(Id::Thread);
                 self.operate("add", &threads_before, thread.name)
@@ -73,7 +63,7 @@ impl Function<'_, '_> {
         self.operate("mul", blocks, block_size.name)
     }
 
-    fn register(&mut self, register: Register, axis: usize, reading: Reading) -> Value {
+    fn register(&mut self, register: Register, axis: usize) -> Value {
         let symbols = &self.kernel.symbols;
         let extent = match register {
             Register::Tid | Register::Ntid => symbols.block.map(|block| block.0[axis]),
@@ -83,13 +73,7 @@ impl Function<'_, '_> {
         match (register, extent) {
             (Register::Ntid | Register::Nctaid, Some(extent)) => Value::integer(I32, extent),
             (Register::Tid | Register::Ctaid, Some(1)) => Value::integer(I32, 0),
-            _ if reading == Reading::Shared => {
-                self.intrinsic(I32, &format!("nvvm.read.ptx.sreg.{name}"), &[])
-            }
-            _ => self.value(
-                I32,
-                format_args!(r#"call i32 asm sideeffect "mov.u32 $0, %{name};", "=r"() nounwind"#),
-            ),
+            _ => self.intrinsic(I32, &format!("nvvm.read.ptx.sreg.{name}"), &[]),
         }
     }
 
@@ -97,7 +81,7 @@ impl Function<'_, '_> {
     fn volume(&mut self, extent: Register, ty: Type) -> Value {
         let mut volume = Value::integer(ty, 1);
         for axis in 0..3 {
-            let length = self.register(extent, axis, Reading::Shared);
+            let length = self.register(extent, axis);
             let length = self.convert("zext", &length, ty);
             volume = self.operate("mul nuw", &volume, length.name);
         }
@@ -105,17 +89,11 @@ impl Function<'_, '_> {
     }
 
     /// `x + width * (y + height * z)`.
-    fn linear(
-        &mut self,
-        position: Register,
-        extent: Register,
-        ty: Type,
-        reading: Reading,
-    ) -> Value {
+    fn linear(&mut self, position: Register, extent: Register, ty: Type) -> Value {
         let mut index = Value::integer(ty, 0);
         for axis in (0..3).rev() {
             let [position, extent] = [position, extent].map(|register| {
-                let value = self.register(register, axis, reading);
+                let value = self.register(register, axis);
                 self.convert("zext", &value, ty)
             });
             let scaled = self.operate("mul nuw", &index, extent.name);
@@ -124,12 +102,12 @@ impl Function<'_, '_> {
         index
     }
 
-    pub fn thread_id(&mut self, reading: Reading) -> Value {
-        self.linear(Register::Tid, Register::Ntid, I32, reading)
+    fn thread_id(&mut self) -> Value {
+        self.linear(Register::Tid, Register::Ntid, I32)
     }
 
-    pub fn block_id(&mut self, reading: Reading) -> Value {
-        self.linear(Register::Ctaid, Register::Nctaid, I64, reading)
+    fn block_id(&mut self) -> Value {
+        self.linear(Register::Ctaid, Register::Nctaid, I64)
     }
 
     pub fn assembly(

@@ -6,6 +6,8 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use wr_abi::Manifest;
 
+use super::fault_handler::{self, HANDLER};
+
 /// Comments, and the labels and sections that only a debugger's tables would use.
 const NOISE: [&str; 4] = ["$L__tmp", "$L__func_", "\t.section\t.debug", "\t.file\t"];
 
@@ -51,7 +53,11 @@ pub fn joined(parts: &[String], manifest: &Manifest) -> String {
     let directives = heads
         .iter()
         .flat_map(|head| head.trim_start_matches('.').trim_end().split("\n."))
-        .unique();
+        .unique()
+        .map(|directive| match directive.strip_prefix("extern .func ") {
+            Some(name) if name.starts_with(HANDLER) => fault_handler::definition(),
+            _ => directive.to_owned(),
+        });
     let mut text = format!(
         "{}\n.{}\n{}",
         manifest.to_comment(),

@@ -81,7 +81,6 @@ pub enum Name {
     Register(u32),
     Integer(i128),
     Float(Scalar, u64),
-    Null,
     Undefined,
     /// A parameter, a variable on the stack, or the address of a global.
     Symbol(Rc<str>),
@@ -98,7 +97,6 @@ impl fmt::Display for Name {
                 Type::bits_of(ty),
                 Type::of(ty)
             ),
-            Self::Null => f.write_str("null"),
             Self::Undefined => f.write_str("undef"),
             Self::Symbol(ref text) => f.write_str(text),
         }

@@ -88,6 +88,7 @@ impl Lowerer<'_> {
             (AddressOf, [slice]) => return vec![self.address_of(instance, slice)],
             (Fence, []) => Op::Fence,
             (AtomicLoad, _) => atomic(AtomicOp::Load),
+            (Acquire, _) => atomic(AtomicOp::Acquire),
             (AtomicSwap, _) => atomic(AtomicOp::Swap),
             (AtomicCas, _) => atomic(AtomicOp::Cas),
             (AtomicWordCas, _) => atomic(AtomicOp::WordCas),

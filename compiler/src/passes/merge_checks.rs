@@ -21,6 +21,9 @@ use crate::{
 /// A check that waits for the next keeps its operands in registers, so it waits only so long.
 const MAX_GAP: usize = 24;
 const MAX_MERGED: usize = 32;
+/// An access needs only its distance from the first of its kin. So the indices of so many checks
+/// that others imply are worked out only once the common test has failed.
+const MANY_IMPLIED: usize = 6;
 
 pub fn run(kernel: &mut Kernel) {
     let mut definitions = FxHashMap::default();
@@ -178,22 +181,50 @@ impl Merger<'_> {
     }
 
     fn write(&mut self, pending: &mut Vec<Pending>) {
+        let are_implied = pending.iter().map(|it| it.is_between(pending));
+        let are_implied = are_implied.collect_vec();
         let mut ok = Operand::TRUE;
-        for candidate in pending.iter() {
-            // An index that lies between two others of its array is in bounds if they are.
-            let kin = pending
-                .iter()
-                .filter(|other| other.family.is_some() && other.family == candidate.family);
-            let sides = kin
-                .map(|other| other.offset.cmp(&candidate.offset))
-                .collect_vec();
-            if !(sides.contains(&Ordering::Less) && sides.contains(&Ordering::Greater)) {
-                ok = self.code.and(ok, candidate.check.ok);
-            }
+        for (candidate, _) in pending.iter().zip(&are_implied).filter(|it| !it.1) {
+            ok = self.code.and(ok, candidate.check.ok);
         }
-        let checks = pending.drain(..).map(|pending| pending.check).collect_vec();
-        if ok != Operand::TRUE {
-            self.code.effect(Op::CheckAll { ok, checks });
+        let pending = std::mem::take(pending);
+        if ok == Operand::TRUE {
+            return;
         }
+        if are_implied.iter().filter(|&&it| it).count() < MANY_IMPLIED {
+            let checks = pending.into_iter().map(|it| it.check).collect();
+            return self.code.effect(Op::CheckAll { ok, checks });
+        }
+        let search = self.code.nested(|code| {
+            let checks = pending.into_iter().map(|it| it.worked_out_again(code));
+            let checks = checks.collect();
+            let ok = Operand::FALSE;
+            code.effect(Op::CheckAll { ok, checks });
+        });
+        self.code.branch(ok, Vec::new(), search);
+    }
+}
+
+impl Pending {
+    /// An index that lies between two others of its array is in bounds if they are.
+    fn is_between(&self, all: &[Self]) -> bool {
+        let kin = all
+            .iter()
+            .filter(|other| other.family.is_some() && other.family == self.family);
+        let sides = kin.map(|other| other.offset.cmp(&self.offset));
+        let sides = sides.collect_vec();
+        sides.contains(&Ordering::Less) && sides.contains(&Ordering::Greater)
+    }
+
+    /// The same check, on an index that shares no step with that of the access.
+    fn worked_out_again(mut self, code: &mut Builder) -> Check {
+        if let Some((len, base)) = self.family.filter(|_| self.offset != 0)
+            && let Fault::Index { index, .. } = &mut self.check.fault
+        {
+            let base = code.opaque(base);
+            *index = code.add(base, Operand::integer(Scalar::Usize, self.offset.into()));
+            self.check.ok = code.binary(BinaryOp::Lt, *index, len);
+        }
+        self.check
     }
 }

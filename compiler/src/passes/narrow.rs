@@ -13,17 +13,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use wr_abi::Scalar;
 
 use crate::{
-    analysis::{Origin, Origins, Ranges},
+    analysis::{Origin, Origins, Polynomial, Ranges},
     builtins::Math,
     ir::{
         self, BinaryOp, Bounds, Builder, Class, Element, Instr, Kernel, Local, Op, Operand, Site,
-        Stmt, StmtKind, UnaryOp,
+        Stmt, StmtId, StmtKind, UnaryOp,
     },
 };
 
 const MAX_NARROW: i128 = u32::MAX as i128;
 /// The most instructions that are repeated for one use. `simplify` shares them among uses.
 const MAX_REPEATED: usize = 32;
+const LARGE_FAMILY: usize = 8;
 
 enum Plan {
     /// Takes the low half of each wide operand.
@@ -36,6 +37,34 @@ enum Plan {
     Bytes { constant: i128 },
 }
 
+/// The checked accesses, with their constants, by the length and by the rest of the index.
+///
+/// A check in 32 bits is the cheapest. But those of a large family had better keep their constants
+/// apart: then they share one address, and `merge_checks` leaves only the first and the last.
+#[derive(Default)]
+struct Families(FxHashMap<(Operand, Polynomial), Vec<(StmtId, i128)>>);
+
+impl Families {
+    fn note(&mut self, stmt: &Stmt, ranges: &mut Ranges) {
+        if let Some(&Op::Element(element)) = stmt.op()
+            && element.is_checked()
+            && let Some(constant) = separable_constant(element.index, MAX_NARROW, ranges)
+            && let Some(index) = ranges.congruent(element.index)
+            && let Some(rest) = index.plus_constant(-constant)
+        {
+            let family = self.0.entry((element.view.len, rest)).or_default();
+            family.push((stmt.id, constant));
+        }
+    }
+
+    fn plans(self) -> impl Iterator<Item = (StmtId, Plan)> {
+        let large = self.0.into_values().filter(|it| it.len() >= LARGE_FAMILY);
+        large
+            .flatten()
+            .map(|(stmt, constant)| (stmt, Plan::Index { constant }))
+    }
+}
+
 pub fn run(kernel: &mut Kernel, ranges: &mut Ranges) {
     let is_candidate =
         |local| matches!(kernel.symbols.class(local), Class::Scalar(ty) if is_wide(ty));
@@ -43,16 +72,21 @@ pub fn run(kernel: &mut Kernel, ranges: &mut Ranges) {
     let origins = Origins::of(kernel);
     let mut plans = FxHashMap::default();
     let mut definitions = FxHashMap::default();
+    let mut families = Families::default();
     ranges.walk(&mut kernel.body, &mut |stmt, ranges| {
         let plan = match stmt.results() {
             [variable] if small.contains(variable) => Some(Plan::Operands),
             _ => plan(stmt, &origins, ranges),
         };
+        if matches!(plan, Some(Plan::Index { .. })) {
+            families.note(stmt, ranges);
+        }
         plans.extend(plan.map(|plan| (stmt.id, plan)));
         if let Some(op @ (Op::Unary { .. } | Op::Binary { .. } | Op::Select { .. })) = stmt.op() {
             definitions.insert(Operand::from(stmt.results()[0]), op.clone());
         }
     });
+    plans.extend(families.plans());
     let mut code = Builder::new(&mut kernel.symbols, Site::default());
     code.rewrite(&mut kernel.body, |code, stmt, _| {
         match plans.get(&stmt.id) {

@@ -93,6 +93,17 @@ impl Classes {
         });
     }
 
+    /// Notes and tells whether a length is at most `most`.
+    pub fn note_most(&mut self, len: &Formula, most: u64, launch: &Sizes) -> bool {
+        let is_short = launch.value_of(len).is_some_and(|value| value <= most);
+        self.requirements.push(Requirement::Within {
+            size: len.clone(),
+            min: if is_short { 0 } else { most + 1 },
+            max: if is_short { most } else { u64::MAX },
+        });
+        is_short
+    }
+
     /// Whether [`Self::note_least`] has found a length to be that long.
     pub fn is_long(&self, len: Option<&Formula>) -> bool {
         len.is_some_and(|len| self.long_rows.contains(len))

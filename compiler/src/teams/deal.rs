@@ -8,7 +8,7 @@ use super::{
     explain,
     holding::Holdings,
     last_sync,
-    layout::{Layout, Order, Shape},
+    layout::{Layout, Order, Shape, WARP},
     lengths::{Formula, Lengths, formula, joined},
     memory::Memory,
     monoid::Monoid,
@@ -18,7 +18,7 @@ use super::{
     streams::{Accesses, Addresses},
     stretch::Stretch,
     survey::{Survey, spans_grid},
-    team::{Team, cells_of_a_block},
+    team::{Team, cells_of_a_block, warp_in_grid},
     totals::Total,
     widths::Alignments,
 };
@@ -51,7 +51,7 @@ pub fn deal(
 ) -> Expanded<Vec<Requirement>> {
     ranges.walk(&mut kernel.body, &mut |_, _| {});
     let workspace = kernel.entry.params.len();
-    if plan.launch.is_cooperative {
+    if plan.has_exchange() {
         let cells = cells_of_a_block(plan.exchanged_words);
         kernel
             .entry
@@ -224,7 +224,7 @@ impl Dealer<'_, '_, '_, '_> {
         }
         if has_narrow_store || !has_wide {
             if let Order::Runs { batch } = &mut layout.order
-                && self.plan.threads().is_multiple_of(super::layout::WARP)
+                && self.plan.threads().is_multiple_of(WARP)
                 && survey.leaves.iter().all(|leaf| !leaf.is_long)
             {
                 *batch = (*batch * layout.width).min(MAX_NARROW_BATCH);
@@ -397,7 +397,10 @@ impl Dealer<'_, '_, '_, '_> {
             &self.lengths,
             code.symbols,
         );
-        let team = Team::new(layout, grid.block, grid.blocks.clone(), code);
+        let mut team = Team::new(layout, grid.block, grid.blocks.clone(), code);
+        if layout.shape == Shape::Tile(WARP) && self.plan.launch.is_cooperative {
+            team.index = warp_in_grid(grid.block, code);
+        }
         let known_trips = self.lengths.of_axes(&nest.axes);
         let size = team.size.bits().expect("only the grid's size is unknown");
         let blocks = known_trips.clone().map(|trips| {

@@ -70,6 +70,9 @@ pub fn leaf(nest: &Nest, leaf: &Leaf, rounds: &Rounds) -> Explanation {
             false => "loads",
         };
         let mut remark = match (form.width, stretch.width) {
+            (Some(bytes), _) if form.excess.is_some() => {
+                format!("{verb} {bytes} bytes at once, and shifts them into step with the row")
+            }
             (Some(bytes), _) => format!("{verb} {bytes} bytes at once"),
             (None, 1) => format!(
                 "{verb} one element at a time: {}",

@@ -113,6 +113,11 @@ impl Holdings {
         self.reused.contains(track)
     }
 
+    /// Whether a track has a copy there, or may be about to get one.
+    pub fn is_in_shared_memory(&self, track: &Track) -> bool {
+        self.is_reused(track) && differs_by_team(track)
+    }
+
     /// Whether a chunk that is aligned in a track is so in any copy of it.
     pub fn keeps_alignment(&self, track: &Track) -> bool {
         !self.unshifted.contains(track)

@@ -20,6 +20,8 @@ pub const SEGMENT_STEP: u64 = 16;
 /// What a thread loads of a row that it holds in registers, and the most trips that it takes of it.
 const BYTES_PER_THREAD: u64 = 64;
 const TRIPS_PER_THREAD: u64 = 32;
+/// So short a row costs few shuffles even with twice the threads, and a small launch ends sooner.
+const SHORT_ROW: u64 = 128;
 /// The registers for a thread's part of the totals of columns.
 const COLUMN_WORDS: u64 = 16;
 /// The most statements of a leaf whose rounds are all written out.
@@ -183,6 +185,9 @@ impl<'a> Wish<'a> {
     }
 
     fn fit(&mut self, trips: u64, room: Room) {
+        if trips <= SHORT_ROW {
+            self.per_thread = self.per_thread.min(TRIPS_PER_THREAD / 2).max(self.width);
+        }
         let threads_for = |each: u64| trips.div_ceil(each).min(2 * MAX_BLOCK).next_power_of_two();
         let for_whole_sectors =
             MIN_RUN_BYTES / (self.width * self.survey.loaded_bytes().clamp(2, 4));

@@ -7,6 +7,7 @@ use super::{
     dealer::{Crew, Dealer},
     explain,
     holding::{Holder, Uses},
+    lag,
     layout::{Order, SEGMENT_STEP, Shape, WARP},
     lengths::formula,
     monoid::Monoid,
@@ -126,8 +127,8 @@ impl Dealer<'_, '_, '_, '_> {
             lookahead: &self.lookahead(nest, &leaf, &uses.leading, stretch, crew),
         };
         if let Some(peeling) = peeling {
-            let stretch = self.write_peeled(&peeling, &rounds)?;
-            let forms = &peeling.forms;
+            let (stretch, forms) = self.write_peeled(peeling, &rounds)?;
+            let forms = &forms;
             let chunks = Rounds {
                 stretch,
                 forms,
@@ -159,7 +160,9 @@ impl Dealer<'_, '_, '_, '_> {
         };
         let monoid = Monoid::new(combiner, &mut self.expander)?;
         let is_scan = nest.mark.kind == LoopKind::Scan;
-        Ok(Some(Total::new(monoid, is_scan, &mut self.expander)))
+        let mut total = Total::new(monoid, is_scan, &mut self.expander);
+        total.may_lag = is_scan && lag::suits(nest, trip, &self.addresses.origins);
+        Ok(Some(total))
     }
 
     pub fn forms(&mut self, leaf: &Leaf, width: u64) -> Vec<Form> {

@@ -20,6 +20,7 @@ mod dealer;
 mod deferred;
 mod explain;
 mod holding;
+mod lag;
 mod last_sync;
 mod layout;
 mod leaves;
@@ -32,8 +33,11 @@ mod nest;
 mod peel;
 mod plan;
 mod renewal;
+mod resident;
 mod rounds;
+mod scans;
 mod serial;
+mod shifted;
 mod streams;
 mod stretch;
 mod survey;
@@ -42,7 +46,7 @@ mod totals;
 mod widths;
 
 pub use self::{
-    columns::gather_columns,
+    columns::{MAX_FEW_ROWS, gather_columns},
     deal::deal,
     nest::has_teams,
     plan::{Plan, Request},

@@ -56,6 +56,12 @@ pub struct Tally<'a> {
 }
 
 impl Tally<'_> {
+    /// The bytes that a team of this size would take, if it had a block to itself.
+    pub fn of_one_team(&self, list: &[Stmt], threads: u64) -> u64 {
+        let mut allowance = Allowance::new(Shape::Block, threads, u64::MAX);
+        Tally { ..*self }.list(list, threads, &mut allowance)
+    }
+
     /// Gives the bytes. The arrays that belong to one thread are left out.
     pub fn list(&mut self, list: &[Stmt], block: u64, allowance: &mut Allowance) -> u64 {
         let mut bytes = 0;

@@ -2,33 +2,31 @@
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use wr_abi::{Dim3, Quantity, Requirement, Sizes, Target, Teams};
+use wr_abi::{Dim3, Placement, Quantity, Requirement, Sizes, Target, Teams};
 use wr_grammar::Span;
 
 use super::{
     classes::Classes,
+    columns::{MAX_FEW_ROWS, rows_of_only_loop},
     layout::{self, Layout, MAX_BLOCK, Order, Room, Shape, WARP, Wish},
-    lengths::Lengths,
+    lengths::{Formula, Lengths},
     near::{Allowance, Tally},
     nest::{LoopKey, Nest},
+    resident::Residents,
     streams::Addresses,
-    survey::{Survey, spans_grid},
+    survey::{Leaf, Survey, spans_grid},
 };
 use crate::{
     analysis::Ranges,
     diagnostic::Diagnostic,
     expand::has_scatter,
     ir::{self, Id, Kernel, Op, Stmt, TeamOp},
+    passes::groups::words::WORD,
     rules::error_at,
 };
 
 /// The block of a kernel whose teams are no larger than a warp.
 const SMALL_TEAMS_BLOCK: u64 = 128;
-/// The block of a grid that stays. It has few totals to combine, so each thread waits for one.
-const RESIDENT_BLOCK: u64 = 512;
-/// The threads on each multiprocessor of a grid whose blocks stay.
-const RESIDENT_THREADS: u64 = 1024;
-const MAX_RESIDENT_BLOCKS: u64 = 16;
 /// Shared memory that is left for collectives, and for what the driver takes of each block.
 const SPARE_SHARED_BYTES: u64 = 8 << 10;
 /// From about so many chunks on, the rows of a loop over a tuple lose little by padding.
@@ -51,6 +49,10 @@ pub struct Plan {
     pub(super) grid: Layout,
     /// Whether the width of the grid's chunks can show in a result.
     pub(super) grid_width_matters: bool,
+    /// If each thread combines all rows of its columns: the number of those.
+    pub few_rows: Option<Formula>,
+    /// Whether a block must leave registers for the others that stay on its multiprocessor.
+    pub shares_registers: bool,
     inner: FxHashMap<LoopKey, Layout>,
     /// The most words that the blocks of a team exchange at once.
     pub(super) exchanged_words: u64,
@@ -75,35 +77,51 @@ impl Plan {
             .iter()
             .map(|nest| survey(nest.body, false))
             .collect_vec();
-        let classes = classify(&grid, &inner, request.launch);
+        let mut classes = classify(&grid, &inner, request.launch);
+        let few_rows = rows_of_only_loop(kernel, &lengths).filter(|rows| {
+            let is_few = |launch| classes.note_most(rows, MAX_FEW_ROWS, launch);
+            request.launch.is_some_and(is_few)
+        });
+        let has_few_rows = few_rows.is_some();
         for survey in &mut inner {
             survey.mark_brief_leaves(&classes);
         }
 
-        let planner = Planner::new(kernel, request)?;
+        let mut planner = Planner::new(kernel, request)?;
+        planner.is_cooperative &= !has_few_rows;
         let with_arrays = inner.iter().filter(|it| it.shared_bytes > 0).count();
         let wishes = inner
             .iter()
             .map(|it| planner.wish(it, &classes, with_arrays))
             .collect_vec();
-        let block = planner.block(&wishes);
-        let threads = block.count() as u64;
-        let cluster = planner.cluster(&wishes, threads)?;
-        let mut layouts = FxHashMap::default();
         let mut tally = Tally {
             lengths: &lengths,
             classes: &classes,
             symbols: &kernel.symbols,
             arrays: 0,
         };
+        if grid.has_scan && split.is_empty() {
+            planner.residents = Residents::FOR_SCAN;
+        }
+        for (nest, wish) in split.iter().zip(&wishes).filter(|_| planner.is_cooperative) {
+            let bytes = tally.of_one_team(nest.body, wish.threads);
+            planner.residents = planner.residents.with_scratch(wish, bytes);
+        }
+        let block = planner.block(&wishes);
+        let threads = block.count() as u64;
+        let cluster = planner.cluster(&wishes, threads)?;
+        let mut layouts = FxHashMap::default();
+        // The `scratch` arrays of a loop may also take the shared memory that earlier loops leave.
+        let mut unused_bytes = 0;
         for (nest, wish, survey) in itertools::izip!(&split, &wishes, &inner) {
             let shape = planner.shape(wish, threads, cluster);
             let room = planner.room(split.len());
             let mut layout = wish.layout(shape, threads, room);
             let taken = layout.staged_bytes + survey.shared_bytes * (threads / wish.threads);
-            let mut allowance =
-                Allowance::new(shape, threads, room.shared_bytes.saturating_sub(taken));
+            unused_bytes = (unused_bytes + room.shared_bytes).saturating_sub(taken);
+            let mut allowance = Allowance::new(shape, threads, unused_bytes);
             layout.scratch_bytes = tally.list(nest.body, threads, &mut allowance);
+            unused_bytes -= layout.scratch_bytes;
             layouts.insert(nest.key(&kernel.symbols), layout);
         }
 
@@ -120,6 +138,8 @@ impl Plan {
             .values()
             .map(|layout| layout.staged_bytes + layout.scratch_bytes)
             .sum();
+        let is_light = split.is_empty() && !has_reduce && grid.leaves.iter().all(Leaf::is_light);
+        let grid_layout = grid_layout(&grid, &classes, threads, stays);
         Ok(Self {
             launch: Teams {
                 block,
@@ -129,13 +149,23 @@ impl Plan {
                 resident: stays.then(|| planner.resident(&wishes, threads, staged)),
                 scratch: None,
             },
-            grid: grid_layout(&grid, &classes, threads, stays),
+            grid: match has_few_rows {
+                true => for_few_rows(grid_layout),
+                false => grid_layout,
+            },
             grid_width_matters: planner.is_cooperative || has_reduce,
+            few_rows,
+            shares_registers: planner.is_cooperative || (stays && is_light),
             inner: layouts,
             classes,
             exchanged_words: exchanged_words(&kernel.body),
             has_scratch,
         })
+    }
+
+    /// All code of an entry has the same parameters, also where few rows leave this one unused.
+    pub(super) fn has_exchange(&self) -> bool {
+        self.launch.is_cooperative || self.few_rows.is_some()
     }
 
     pub(super) fn threads(&self) -> u64 {
@@ -211,6 +241,17 @@ fn grid_layout(survey: &Survey, classes: &Classes, block: u64, stays: bool) -> L
     }
 }
 
+/// A thread has loads enough from its rows, and narrow chunks give more threads work.
+fn for_few_rows(layout: Layout) -> Layout {
+    Layout {
+        width: layout.width.div_ceil(Placement::ALIGNMENT / WORD),
+        order: Order::Cyclic {
+            bytes_in_flight: layout::BYTES_IN_FLIGHT,
+        },
+        ..layout
+    }
+}
+
 fn exchanged_words(body: &[Stmt]) -> u64 {
     let types = ir::instrs(body)
         .into_iter()
@@ -240,6 +281,7 @@ struct Planner<'a> {
     /// From `#[block]`, or from the launch.
     given_block: Option<Dim3>,
     is_cooperative: bool,
+    residents: Residents,
 }
 
 impl<'a> Planner<'a> {
@@ -266,6 +308,7 @@ impl<'a> Planner<'a> {
                 .or(launched.filter(|&it| it != Teams::UNSETTLED))
                 .or(counts_on_block.then_some(Dim3::DEFAULT_BLOCK)),
             is_cooperative: waiting.is_some(),
+            residents: Residents::USUAL,
         })
     }
 
@@ -302,7 +345,7 @@ impl<'a> Planner<'a> {
         let splits = Nest::all_in(&self.kernel.body).iter().any(Nest::is_split);
         let has_totals = self.kernel.entry.workspace_bytes() > 0 || has_scatter(self.kernel);
         if self.is_cooperative || has_totals {
-            RESIDENT_BLOCK
+            self.residents.block
         } else if splits {
             SMALL_TEAMS_BLOCK
         } else {
@@ -373,9 +416,7 @@ impl<'a> Planner<'a> {
     fn resident(&self, wishes: &[Wish], block: u64, staged_bytes: u64) -> u32 {
         let shared_bytes = staged_bytes + self.kernel.symbols.shared_layout().1;
         let by_memory = self.request.target.max_shared() / (shared_bytes + SPARE_SHARED_BYTES);
-        let threads = wishes.iter().filter_map(Wish::resident_threads).min();
-        let by_threads = threads.unwrap_or(RESIDENT_THREADS) / block.next_multiple_of(WARP);
-        by_threads.min(by_memory).clamp(1, MAX_RESIDENT_BLOCKS) as u32
+        self.residents.blocks(wishes, block, by_memory)
     }
 }
 

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     holding::Held,
+    layout::Shape,
     lockstep::{Lockstep, Replica},
     nest::{self, Axis},
     streams::{Accesses, Stream},
@@ -20,6 +21,7 @@ use crate::{
 
 /// A larger batch gains little by a second copy without guards.
 const MAX_UNGUARDED_SIZE: usize = 1024;
+const ROUNDS_IN_LAST_BATCH: usize = 4;
 
 /// The code of one trip, cut where it hands over its value.
 #[derive(Default)]
@@ -86,10 +88,10 @@ impl Trip {
     }
 }
 
-struct Round {
+pub struct Round {
     /// Whether this thread has a chunk.
-    guard: Operand,
-    trips: Vec<Renaming>,
+    pub guard: Operand,
+    pub trips: Vec<Renaming>,
     replicas: FxHashMap<usize, Replica>,
     /// By the position of a stream, the address of its chunk, where that is known beforehand.
     starts: FxHashMap<usize, Operand>,
@@ -132,6 +134,9 @@ impl Rounds<'_> {
         };
         let symbols = &mut *expander.code.symbols;
         let counter = symbols.locals.alloc(symbols.class(chunks));
+        if let Some(total) = self.scan_of_grid() {
+            return self.scan_in_halves(total, counter, range, expander);
+        }
         let body = expander.nested(|expander| {
             expander.code.effect(Op::KeepRolled);
             self.batch_from(counter.into(), expander)
@@ -156,16 +161,36 @@ impl Rounds<'_> {
             spot.guard = Operand::TRUE;
         }
         let whole = expander.nested(|expander| self.batch(&unguarded, expander))?;
-        let partial = expander.nested(|expander| self.batch(earlier, expander))?;
+        let partial = expander.nested(|expander| self.last_batch(earlier, expander))?;
         expander.code.branch(last.guard, whole, partial);
         Ok(())
     }
 
-    fn batch(&self, spots: &[Spot], expander: &mut Expander) -> Expanded<()> {
+    /// Rounds that a thread lacks take their instructions all the same. For single trips that costs
+    /// more than to wait for a few loads at a time.
+    fn last_batch(&self, spots: &[Spot], expander: &mut Expander) -> Expanded<()> {
+        let is_within_grid = self.team.layout.shape != Shape::Grid;
+        if self.stretch.width > 1 || !is_within_grid {
+            return self.batch(spots, expander);
+        }
+        let (first, later) = spots.split_at(spots.len().min(ROUNDS_IN_LAST_BATCH));
+        let body = expander.nested(|expander| {
+            self.batch(first, expander)?;
+            match later {
+                [] => Ok(()),
+                _ => self.last_batch(later, expander),
+            }
+        })?;
+        expander.code.when(first[0].guard, body);
+        Ok(())
+    }
+
+    /// Names the trips of a batch, and starts its leading loads.
+    pub(super) fn start_batch(&self, spots: &[Spot], expander: &mut Expander) -> Vec<Round> {
         let mut rounds: Vec<Round> = Vec::new();
         for (number, spot) in spots.iter().enumerate() {
             let mut round = self.name_round(number, spot, expander);
-            round.starts = self.starts(spot, rounds.first(), &mut expander.code);
+            round.starts = self.starts(spot, spots.first().zip(rounds.first()), &mut expander.code);
             self.declare_leading(&mut round, &mut expander.code);
             rounds.push(round);
         }
@@ -177,6 +202,11 @@ impl Rounds<'_> {
         if self.lookahead.has_next_trip.is_some() {
             self.look_ahead(&rounds, spots, &mut expander.code);
         }
+        rounds
+    }
+
+    fn batch(&self, spots: &[Spot], expander: &mut Expander) -> Expanded<()> {
+        let mut rounds = self.start_batch(spots, expander);
         if let Some(total) = self.total.filter(|total| total.is_scan) {
             return self.scan(total, &mut rounds, expander);
         }
@@ -201,7 +231,7 @@ impl Rounds<'_> {
     fn starts(
         &self,
         spot: &Spot,
-        first: Option<&Round>,
+        first: Option<(&Spot, &Round)>,
         code: &mut Builder,
     ) -> FxHashMap<usize, Operand> {
         let mut starts = FxHashMap::default();
@@ -209,12 +239,13 @@ impl Rounds<'_> {
             let Some(address) = &stream.address else {
                 continue;
             };
-            let start = match first.zip(spot.trips_ahead) {
-                Some((first, ahead)) => {
-                    code.unchecked_element(first.starts[&position], ahead, stream.track.record)
-                }
-                None => self.trip.address(stream, address, &spot.steps, code),
-            };
+            let start =
+                match first.and_then(|(at, round)| Some((spot.trips_after(at, code)?, round))) {
+                    Some((ahead, first)) => {
+                        code.unchecked_element(first.starts[&position], ahead, stream.track.record)
+                    }
+                    None => self.trip.address(stream, address, &spot.steps, code),
+                };
             starts.insert(position, start);
         }
         starts
@@ -335,7 +366,7 @@ impl Rounds<'_> {
         }
     }
 
-    fn in_lockstep<'a, 'e>(
+    pub(super) fn in_lockstep<'a, 'e>(
         &'a self,
         round: &'a mut Round,
         expander: &'a mut Expander<'e, '_, '_>,
@@ -351,7 +382,12 @@ impl Rounds<'_> {
     }
 
     /// What each trip of a chunk hands over.
-    fn values(&self, total: &Total, round: &Round, expander: &mut Expander) -> Vec<Value> {
+    pub(super) fn values(
+        &self,
+        total: &Total,
+        round: &Round,
+        expander: &mut Expander,
+    ) -> Vec<Value> {
         let mut values = Vec::new();
         for names in &round.trips {
             let given = self
@@ -365,70 +401,5 @@ impl Rounds<'_> {
             values.push(expander.padded(&value, speaks, &total.monoid.neutral));
         }
         values
-    }
-
-    fn scan(&self, total: &Total, rounds: &mut [Round], expander: &mut Expander) -> Expanded<()> {
-        let monoid = &total.monoid;
-        // For each trip of each round, the prefix within its chunk.
-        let mut in_chunks = Vec::new();
-        for round in rounds.iter_mut() {
-            let trips = round.trips.iter();
-            let prefixes = trips
-                .map(|_| expander.code.variables(&total.padding))
-                .collect_vec();
-            let body = expander.nested(|expander| {
-                self.in_lockstep(round, expander).list(&self.trip.before);
-                let mut earlier: Option<Value> = None;
-                for (value, prefix) in self
-                    .values(total, round, expander)
-                    .into_iter()
-                    .zip(&prefixes)
-                {
-                    let through = match earlier {
-                        Some(earlier) => monoid.combine(&earlier, &value, expander)?,
-                        None => value,
-                    };
-                    expander.code.assign_all(prefix, &through);
-                    earlier = Some(through);
-                }
-                Ok(())
-            })?;
-            expander.code.when(round.guard, body);
-            in_chunks.push(
-                prefixes
-                    .iter()
-                    .map(|it| expander.code.snapshots(it))
-                    .collect_vec(),
-            );
-        }
-
-        if monoid.is_lifted && total.padding != monoid.neutral {
-            for prefix in in_chunks.iter_mut().flatten() {
-                prefix.pop();
-                prefix.push(Operand::TRUE);
-            }
-        }
-
-        let of_chunks = in_chunks
-            .iter()
-            .filter_map(|it| it.last().cloned())
-            .collect();
-        let before_chunks = total.scan(self.team, of_chunks, expander)?;
-        for (round, in_chunk, before_chunk) in itertools::izip!(rounds, in_chunks, before_chunks) {
-            let body = expander.nested(|expander| {
-                for (names, within) in round.trips.iter_mut().zip(in_chunk) {
-                    let prefix = monoid.combine(&before_chunk, &within, expander)?;
-                    for (&local, part) in
-                        self.trip.prefix.iter().zip(monoid.leave(&prefix, expander))
-                    {
-                        names.define(local, part, &mut expander.code);
-                    }
-                }
-                self.in_lockstep(round, expander).list(&self.trip.after);
-                Ok(())
-            })?;
-            expander.code.when(round.guard, body);
-        }
-        Ok(())
     }
 }

@@ -39,7 +39,14 @@ pub struct Spot {
     /// How many steps along each axis lead to its first trip.
     pub steps: Vec<Operand>,
     /// The trips since the batch's first round, if they lie along the last axis alone.
-    pub trips_ahead: Option<Operand>,
+    trips_ahead: Option<Operand>,
+}
+
+impl Spot {
+    /// The trips since an earlier round of the batch, if they lie along the last axis alone.
+    pub fn trips_after(&self, earlier: &Self, code: &mut Builder) -> Option<Operand> {
+        Some(code.binary(BinaryOp::Sub, self.trips_ahead?, earlier.trips_ahead?))
+    }
 }
 
 impl Stretch {

@@ -18,6 +18,7 @@ use crate::{
 /// The most statements in a chunk, and in a batch of several rounds.
 const MAX_CHUNK_SIZE: u64 = 4096;
 const MAX_BATCH_SIZE: u64 = 1024;
+const MAX_LIGHT_SIZE: u64 = 128;
 const MAX_BATCH: u64 = 16;
 const MAX_LOADS_IN_BATCH: u64 = 32;
 
@@ -102,6 +103,11 @@ impl Leaf {
     /// The most trips in a chunk that do not make the code too long.
     pub fn widest_affordable(&self) -> u64 {
         MAX_CHUNK_SIZE / self.size
+    }
+
+    /// Whether it takes many registers only for the loads of a batch.
+    pub fn is_light(&self) -> bool {
+        !self.is_long && self.size <= MAX_LIGHT_SIZE
     }
 
     /// The bytes that one trip loads for itself.

@@ -175,9 +175,28 @@ impl Team {
     }
 }
 
+/// The number of this warp in a grid of whole warps. From a shuffle, ptxas can tell that all lanes
+/// share it. It then keeps what follows from it in the warp's own registers, and tests no branch on
+/// that for divergence.
+pub fn warp_in_grid(block: u64, code: &mut Builder) -> Operand {
+    let thread = code.id(Id::Thread);
+    let warp = code.binary(BinaryOp::Div, thread, Operand::usize(WARP));
+    let own = vec![code.cast(warp, Scalar::U32)];
+    let generics = vec![Type::Scalar(Scalar::U32)];
+    let op = Among::Tile(WARP).collective(CollectiveKind::Broadcast, generics, None, vec![own]);
+    let shared = code.value(op, Scalar::U32);
+    let shared = code.cast(shared, Scalar::Usize);
+    let warps = Operand::usize(block / WARP);
+    // The remainder changes nothing, and keeps the bounds of the number known.
+    let in_block = code.binary(BinaryOp::Rem, shared, warps);
+    let block = code.id(Id::Block);
+    let earlier = code.mul(block, warps);
+    code.add(earlier, in_block)
+}
+
 /// The type of a block's part of the workspace, through which a grid's blocks exchange values of so
 /// many words. It has a cell for each word in each of the prelude's turns, and room for a counter.
 pub fn cells_of_a_block(words: u64) -> wr_abi::Type {
-    const TURNS: u64 = 4;
+    const TURNS: u64 = 8;
     wr_abi::Type::Array(Box::new(Scalar::U64.into()), TURNS * words + 1)
 }

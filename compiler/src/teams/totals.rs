@@ -20,11 +20,23 @@ use crate::{
 pub struct Total {
     pub monoid: Monoid,
     pub is_scan: bool,
+    /// Whether a scan over the grid may hand out a batch's prefixes after it has begun the next.
+    pub may_lag: bool,
     /// What a scan takes for a chunk past its last.
     pub padding: Value,
     variables: Vec<Local>,
     /// For a scan over several blocks, whether they have exchanged a batch's totals.
     has_started: Local,
+}
+
+/// The totals of one batch of a scan, as far as one block can tell them.
+pub struct InBlock {
+    /// From the start of the warp's run up to this thread's chunk in each round.
+    pub before_chunks: Vec<Value>,
+    /// From the start of the block's runs up to that of the warp.
+    pub before_warp: Value,
+    /// Of the whole block.
+    pub own: Value,
 }
 
 impl Total {
@@ -35,6 +47,7 @@ impl Total {
             padding: monoid.neutral.clone(),
             monoid,
             is_scan,
+            may_lag: false,
         }
     }
 
@@ -66,14 +79,30 @@ impl Total {
             return Ok(vec![self.scan_threads(team, only.clone(), expander)?]);
         }
 
-        let neutral = self.monoid.neutral.clone();
-        let (in_warp, warp_total) = self.scan_runs(team, chunks, neutral, expander)?;
-        let (in_block, own) = self.scan_warps(team, &warp_total, expander)?;
-        let before_warp = self.after_lower_blocks(team, &in_block, &own, expander)?;
-        let prefixes = in_warp.iter();
+        let in_block = self.scan_in_block(team, chunks, expander)?;
+        let before_warp =
+            self.after_lower_blocks(team, &in_block.before_warp, &in_block.own, expander)?;
+        let prefixes = in_block.before_chunks.iter();
         prefixes
             .map(|it| self.monoid.combine(&before_warp, it, expander))
             .collect()
+    }
+
+    /// The block must have whole warps.
+    pub fn scan_in_block(
+        &self,
+        team: &Team,
+        chunks: Vec<Value>,
+        expander: &mut Expander,
+    ) -> Expanded<InBlock> {
+        let neutral = self.monoid.neutral.clone();
+        let (before_chunks, warp_total) = self.scan_runs(team, chunks, neutral, expander)?;
+        let (before_warp, own) = self.scan_warps(team, &warp_total, expander)?;
+        Ok(InBlock {
+            before_chunks,
+            before_warp,
+            own,
+        })
     }
 
     /// Scans the rounds within a warp or a tile, from `total` on. Also gives the total at their end.
@@ -149,11 +178,35 @@ impl Total {
         expander: &mut Expander,
     ) -> Expanded {
         if team.has_several_blocks() {
+            self.post(team, own, expander)?;
+        }
+        let before_block = self.before_block(team, own, Operand::u32(0), expander)?;
+        self.monoid.combine(&before_block, in_block, expander)
+    }
+
+    /// Tells the team's other blocks the total of this one's batch.
+    pub fn post(&self, team: &Team, own: &[Operand], expander: &mut Expander) -> Expanded<()> {
+        let ty = &self.monoid.ty;
+        let generics = [ty.clone(), Type::Const(ty.word_count())];
+        expander.call(LangItem::Post, &generics, None, &[own, &team.blocks])?;
+        Ok(())
+    }
+
+    /// The total of all trips before a batch of the block. Since it has posted that batch's `own`
+    /// total, it has posted so many more.
+    pub fn before_block(
+        &self,
+        team: &Team,
+        own: &[Operand],
+        turns_ago: Operand,
+        expander: &mut Expander,
+    ) -> Expanded {
+        if team.has_several_blocks() {
             let has_started = [expander.code.snapshot(self.has_started)];
             let between = team.exchange(
                 LangItem::ScanBlocks,
                 &self.monoid,
-                &[own, &has_started],
+                &[&[turns_ago], &has_started],
                 expander,
             )?;
             expander.code.assign(self.has_started, Operand::TRUE);
@@ -161,7 +214,7 @@ impl Total {
         }
         let before_block = expander.code.snapshots(&self.variables);
         self.add(own, expander)?;
-        self.monoid.combine(&before_block, in_block, expander)
+        Ok(before_block)
     }
 
     /// Must follow the loop's last batch, before any other exchange. It may do so more than once.
@@ -185,7 +238,7 @@ impl Total {
         let own = expander.code.snapshots(&self.variables);
         if !self.is_scan {
             team.reduce(&self.monoid, own, expander)
-        } else if team.has_several_blocks() {
+        } else if team.has_several_blocks() && !self.monoid.is_exact() {
             // Each block has grouped the batches in a way of its own.
             team.broadcast(&self.monoid.ty, own, expander)
         } else {

@@ -9,6 +9,7 @@ use wr_abi::{Field, LaunchSizes, Placement, Quantity, Requirement, Scalar, Size,
 
 use super::{
     lengths::{Formula, Lengths, formula},
+    shifted,
     streams::Track,
 };
 use crate::{
@@ -71,6 +72,7 @@ impl<'a> Alignments<'a> {
             fields: track.fields.clone(),
             trips,
             width: gains.find(|&width| self.starts_aligned(track, width, lengths)),
+            excess: None,
         }
     }
 
@@ -162,6 +164,8 @@ pub struct Form {
     trips: u64,
     /// The bytes of each access, if that takes several scalars.
     pub width: Option<u64>,
+    /// If its loads are [`shifted`], how many bytes past an aligned address each chunk starts.
+    pub excess: Option<Operand>,
 }
 
 impl Form {
@@ -173,6 +177,10 @@ impl Form {
     }
 
     pub fn load(&self, start: Operand, parts: &[Local], code: &mut Builder) {
+        if let Some(excess) = self.excess {
+            let words = shifted::load(start, excess, code);
+            return code.assign_all(parts, &words);
+        }
         for (offset, parts) in self.accesses(parts) {
             let pointer = code.offset(start, offset);
             let classes = parts.iter().map(|&it| code.symbols.class(it)).collect_vec();

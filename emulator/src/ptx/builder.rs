@@ -21,6 +21,8 @@ pub struct Builder<'a, 'm> {
     /// From a `wr.half` note, for the next atomic: the address of the half that it is meant for.
     pub noted_half: Option<Operand<'a>>,
     pub collectives: Vec<String>,
+    /// The name of the module's fault handler, and those of its parameters.
+    pub handler: Option<(&'a str, Vec<&'a str>)>,
     code: Vec<Instr>,
     line: Line,
     labels: FxHashMap<&'a str, usize>,
@@ -37,6 +39,7 @@ impl<'a, 'm> Builder<'a, 'm> {
             noted_mask: None,
             noted_half: None,
             collectives: Vec::new(),
+            handler: None,
             code: Vec::new(),
             line: Line::default(),
             labels: FxHashMap::default(),
@@ -56,6 +59,22 @@ impl<'a, 'm> Builder<'a, 'm> {
 
     pub fn place_label(&mut self, label: &'a str) {
         self.labels.insert(label, self.code.len());
+    }
+
+    pub fn declare_handler(&mut self, name: &'a str, params: Vec<&'a str>) {
+        for param in &params {
+            self.names.declare_registers(param, None);
+        }
+        self.handler = Some((name, params));
+    }
+
+    /// Ends the entry's own code.
+    pub fn start_handler(&mut self) {
+        self.guard = None;
+        self.code.push(self.instr(Op::Exit));
+        if let Some((name, _)) = self.handler {
+            self.place_label(name);
+        }
     }
 
     pub fn emit_branch(&mut self, label: &'a str) -> Decoded {

@@ -53,6 +53,11 @@ impl<'a> Builder<'a, '_> {
             {
                 self.arithmetic("mov", modifiers, result, slot)
             }
+            // This takes the load for the whole of a fence, though it releases nothing.
+            ("ld", [results, address]) if modifiers.replace("acquire", "relaxed") => {
+                self.load(modifiers, results, address)?;
+                self.emit(Op::Fence, &[], &[])
+            }
             ("ld", [results, address]) => self.load(modifiers, results, address),
             ("st", [address, values]) => self.store(modifiers, address, values),
             ("atom", [result, address, values @ ..]) => {
@@ -123,8 +128,24 @@ impl<'a> Builder<'a, '_> {
                 self.emit(Op::Print, &[], &[(format, U64), (values, U64)])
             }
             [Operand::Name("__assertfail"), Operand::List(_)] => self.emit(Op::Fail, &[], &[]),
+            [Operand::Name(callee), Operand::List(args)] => self.call_handler(callee, args),
             _ => Err(Refusal::Unknown),
         }
+    }
+
+    fn call_handler(&mut self, callee: &'a str, args: &[Operand<'a>]) -> Decoded {
+        let (name, params) = self.handler.clone().ok_or(Refusal::Unknown)?;
+        require(name == callee && params.len() == args.len())?;
+        for (param, arg) in params.into_iter().zip(args) {
+            let (name, mut modifiers) = Modifiers::split("mov.b64");
+            self.arithmetic(
+                name,
+                &mut modifiers,
+                &Operand::Name(param),
+                slice::from_ref(arg),
+            )?;
+        }
+        self.emit_branch(name)
     }
 
     /// A comment that starts with `wr.`.

@@ -89,9 +89,10 @@ impl Module {
         for pair in parts(&module, Rule::variable) {
             globals.insert(text(&pair, Rule::name), variable(&pair)?);
         }
+        let handler = parts(&module, Rule::function).next();
         let mut kernels = Vec::new();
         for entry in parts(&module, Rule::entry) {
-            kernels.push(kernel(&entry, arch, version, &globals)?);
+            kernels.push(kernel(&entry, handler.as_ref(), arch, version, &globals)?);
         }
         Ok(Self { kernels })
     }
@@ -133,8 +134,11 @@ fn variable(pair: &Pair) -> Result<Variable, PtxError> {
     })
 }
 
+/// The fault handler is the only function that a module has. It never returns, so it becomes a part
+/// of each entry, and a call becomes a jump.
 fn kernel<'a>(
     entry: &Pair<'a>,
+    handler: Option<&Pair<'a>>,
     arch: Arch,
     version: PtxVersion,
     globals: &FxHashMap<&'a str, Variable>,
@@ -152,6 +156,15 @@ fn kernel<'a>(
             _ => body.push(part),
         }
     }
+    if let Some(handler) = handler {
+        body.push(handler.clone());
+        for part in handler.clone().into_inner() {
+            match part.as_rule() {
+                Rule::scope => body.extend(part.into_inner()),
+                _ => body.push(part),
+            }
+        }
+    }
     let instructions = body
         .iter()
         .filter(|part| part.as_rule() == Rule::instruction);
@@ -163,6 +176,10 @@ fn kernel<'a>(
     }
 
     let mut builder = Builder::new(names, version);
+    if let Some(handler) = handler {
+        let params = parts(handler, Rule::variable).map(|param| text(&param, Rule::name));
+        builder.declare_handler(text(handler, Rule::name), params.collect());
+    }
     let mut statements = statements.iter();
     for part in &body {
         match part.as_rule() {
@@ -182,6 +199,7 @@ fn kernel<'a>(
                 let place = numbers(part)?;
                 builder.move_to_line(place[0], place[1]);
             }
+            Rule::function => builder.start_handler(),
             Rule::label => builder.place_label(text(part, Rule::name)),
             Rule::instruction => {
                 let statement = statements.next().expect("each instruction has been read");

@@ -89,6 +89,13 @@ impl<'a> Modifiers<'a> {
         self.take_one_of(&[word]).is_some()
     }
 
+    /// Puts another modifier in the place of one, and says whether that was there.
+    pub fn replace(&mut self, word: &str, other: &'a str) -> bool {
+        let was_there = self.take(word);
+        self.0.extend(was_there.then_some(other));
+        was_there
+    }
+
     pub fn take_parsed<T: FromStr>(&mut self) -> Option<T> {
         self.take_with(|word| word.parse().ok())
     }

@@ -20,7 +20,7 @@ pub enum Atom {
 pub type Monomial = SmallVec<[Atom; 2]>;
 
 /// The terms are sorted, and no coefficient is zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Polynomial(Vec<(Monomial, i128)>);
 
 impl Polynomial {

@@ -4,7 +4,10 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use wr_abi::Scalar;
 
-use super::{covers, load, monoid_for, new_totals, pushed_params, replace_pushes, size_of, store};
+use super::{
+    covers, few_rows::combine_few_rows, load, monoid_for, new_totals, pushed_params,
+    replace_pushes, size_of, store,
+};
 use crate::teams::{
     monoid::Monoid,
     nest::{self, Axis, Nest, sync_team},
@@ -37,6 +40,9 @@ const MIN_ROWS_IN_GROUP: u64 = 8;
 /// A smaller team has one row of partial totals. So there a leaf over a tuple deals out only its
 /// columns, and each thread goes through all rows.
 pub fn gather_columns(kernel: &mut Kernel, context: &mut Context, plan: &Plan) -> Expanded<()> {
+    if plan.few_rows.is_some() {
+        return combine_few_rows(kernel, context);
+    }
     let mut gatherer = Gatherer {
         origins: Origins::of(kernel),
         has_other_loops: Nest::all_in(&kernel.body).len() > 1,
@@ -249,7 +255,7 @@ fn deal_only_columns(nest: &Nest, code: &mut Builder) {
 }
 
 /// Makes a list's one loop an axis of the team's loop.
-fn mark(list: &mut [Stmt], nest: &Nest) {
+pub(super) fn mark(list: &mut [Stmt], nest: &Nest) {
     if let [
         Stmt {
             kind: StmtKind::For(counted),
@@ -263,17 +269,20 @@ fn mark(list: &mut [Stmt], nest: &Nest) {
 }
 
 /// Runs a body for some of the trips of these axes, which are given by their numbers.
-fn for_each_row(axes: &[Axis], rows: Range, body: Vec<Stmt>, code: &mut Builder) {
+pub(super) fn for_each_row(axes: &[Axis], rows: Range, body: Vec<Stmt>, code: &mut Builder) {
     if axes.is_empty() {
         return code.list.extend(body);
     }
     let row = code.symbols.locals.alloc(Scalar::Usize.into());
-    let body = code.nested(|code| {
-        for (axis, steps) in axes.iter().zip(steps_to(axes, row.into(), false, code)) {
-            let value = axis.value_at(steps, code);
-            code.assign(axis.counter, value);
-        }
-        code.list.extend(body);
-    });
+    let body = code.nested(|code| for_row(axes, row.into(), body, code));
     code.counted_loop(row, rows, body);
+}
+
+/// Runs a body for the trip with this number. There must be an axis.
+pub(super) fn for_row(axes: &[Axis], row: Operand, body: Vec<Stmt>, code: &mut Builder) {
+    for (axis, steps) in axes.iter().zip(steps_to(axes, row, false, code)) {
+        let value = axis.value_at(steps, code);
+        code.assign(axis.counter, value);
+    }
+    code.list.extend(body);
 }

@@ -3,13 +3,17 @@
 //! A column always goes to the same thread, which so can keep a partial total without atomics.
 //! After the loop those totals are a matrix in scratch memory, which the whole grid *folds*.
 
+mod few_rows;
 mod gather;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use wr_abi::{Placement, Scalar, Size, SizeOp};
 
-pub use self::gather::gather_columns;
+pub use self::{
+    few_rows::{MAX_FEW_ROWS, rows_of_only_loop},
+    gather::gather_columns,
+};
 use super::{
     dealer::{Crew, Dealer},
     lengths::{Formula, formula},
@@ -158,26 +162,7 @@ impl Dealer<'_, '_, '_, '_> {
             index: Operand::usize(0),
         };
         let totals = self.memory.scratch(bytes, grid, &self.lengths, code);
-        let results = code.value(
-            Op::Param {
-                index: param,
-                part: 0,
-            },
-            Class::Pointer,
-        );
-        let state = [
-            endless_slice(totals),
-            endless_slice(results),
-            vec![stride, len],
-            monoid.neutral.clone(),
-            monoid.identity_or_zeros(),
-            vec![Operand::bool(monoid.identity().is_some())],
-        ];
-        let column = Column {
-            monoid,
-            len,
-            state: state.concat(),
-        };
+        let column = Column::new(monoid, Some(totals), param, stride, len, code);
         self.expander.call(
             LangItem::StartColumns,
             &column.generics(),
@@ -384,6 +369,37 @@ impl Dealer<'_, '_, '_, '_> {
 }
 
 impl Column {
+    /// Without `totals`, its state serves only to store results.
+    fn new(
+        monoid: Monoid,
+        totals: Option<Operand>,
+        param: usize,
+        stride: Operand,
+        len: Operand,
+        code: &mut Builder,
+    ) -> Self {
+        let results = code.value(
+            Op::Param {
+                index: param,
+                part: 0,
+            },
+            Class::Pointer,
+        );
+        let state = [
+            endless_slice(totals.unwrap_or(Operand::Unused(Class::Pointer))),
+            endless_slice(results),
+            vec![stride, len],
+            monoid.neutral.clone(),
+            monoid.identity_or_zeros(),
+            vec![Operand::bool(monoid.identity().is_some())],
+        ];
+        Self {
+            monoid,
+            len,
+            state: state.concat(),
+        }
+    }
+
     fn generics(&self) -> [Type; 3] {
         let Monoid {
             ty,
