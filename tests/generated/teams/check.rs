@@ -49,6 +49,7 @@ fn check_shard(device: &Device, count: u64, shard: u64) {
 fn check(program: &Program, device: &Device) -> Result<(), String> {
     let verdict = oracle::run(program);
     let newest = device.limits().map_or(u32::MAX, |(arch, _)| arch.0);
+    let newest = newest.min(setting("WRC_NEWEST_SM", u32::MAX.into()) as u32);
     // On a GPU a fault would end CUDA for the whole suite.
     if program.build.arch > newest || (verdict.is_err() && device.is_gpu()) {
         return Ok(());
