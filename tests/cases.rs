@@ -8,7 +8,7 @@ use libtest_mimic::Trial;
 use wrc::testing::{Case, Outcome, Place, cases_in};
 
 use crate::support::{
-    SPANS_GRID, gpu_trial, is_library, outcome_of, sources_in, trial, wrc_process,
+    SPANS_GRID, gpu_trial, is_library, is_wanted_on_gpu, outcome_of, sources_in, trial, wrc_process,
 };
 
 /// Old and new scheduling, with and without `redux` and member masks, and LLVM's newest forms.
@@ -52,7 +52,8 @@ fn trials_of(case: Case, path: &Path) -> Vec<Trial> {
     let group = if is_gpu_only { "huge::" } else { "" };
     let name = format!("cases::{group}{}:{}", path.display(), case.line);
     let mut trials = Vec::new();
-    if !case.needs_emulator {
+    let is_too_new = matches!(case.only_on, Some(Place::Arch(arch)) if !is_wanted_on_gpu(arch.0));
+    if !case.needs_emulator && !is_too_new {
         let case = case.clone();
         trials.push(gpu_trial(&name, move |_| on_gpu(&case)));
     }

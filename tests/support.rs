@@ -241,6 +241,11 @@ pub fn setting(name: &str, default: u64) -> u64 {
     })
 }
 
+/// `WRC_NEWEST_SM` keeps the tests that name a newer target off the GPU.
+pub fn is_wanted_on_gpu(arch: u32) -> bool {
+    u64::from(arch) <= setting("WRC_NEWEST_SM", u64::MAX)
+}
+
 /// Runs the same cases every time, unless `WRC_SEED` asks for others. Each `stream` has its own.
 pub fn seeded_runner(cases: u64, stream: u64) -> TestRunner {
     let rng_seed = RngSeed::Fixed(setting("WRC_SEED", 0) << 16 | stream);

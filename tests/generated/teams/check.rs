@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     generated::build::{Prepared, own_fault},
-    support::{note_attempt, on_both_devices, setting},
+    support::{is_wanted_on_gpu, note_attempt, on_both_devices, setting},
 };
 
 /// The programs are spread over this many trials, which run side by side.
@@ -49,9 +49,9 @@ fn check_shard(device: &Device, count: u64, shard: u64) {
 fn check(program: &Program, device: &Device) -> Result<(), String> {
     let verdict = oracle::run(program);
     let newest = device.limits().map_or(u32::MAX, |(arch, _)| arch.0);
-    let newest = newest.min(setting("WRC_NEWEST_SM", u32::MAX.into()) as u32);
+    let is_too_new = program.build.arch > newest || !is_wanted_on_gpu(program.build.arch);
     // On a GPU a fault would end CUDA for the whole suite.
-    if program.build.arch > newest || (verdict.is_err() && device.is_gpu()) {
+    if is_too_new || (verdict.is_err() && device.is_gpu()) {
         return Ok(());
     }
     let source = source(program);
