@@ -105,10 +105,10 @@ impl<'p> Pipeline<'_, 'p> {
 
         let mut plan = None;
         let mut class = Vec::new();
-        // A loop counts even if lowering has dropped it, so that no length or early `return`
+        // A use counts even if lowering has dropped it, so that no length or early `return`
         // decides whether the kernel needs a grid.
         let has_teams = teams::has_teams(&kernel)
-            || tree::holds_team_loop(self.program.instances(), checked.instance);
+            || tree::uses_team(self.program.instances(), checked.instance);
         if has_teams || self.launch.is_some_and(leaves_grid_open) {
             let planned = plan.insert(self.plan_teams(&checked, &assumed)?);
             class = planned.classes.requirements.clone();

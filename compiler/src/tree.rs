@@ -4,6 +4,7 @@ use la_arena::Arena;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use crate::builtins::{Intrinsic, Scope};
 use crate::typed::{
     Adapter, Code, Expr, ExprId, ExprKind, InstanceId, Instances, LoopHeader, Pattern, Range,
     Statement, VariableId,
@@ -144,13 +145,16 @@ pub fn bound_variables(pattern: &Pattern) -> Vec<VariableId> {
     }
 }
 
-/// Whether a function, or any that it calls, has a `par`, a `reduce` or a `scan`.
-pub fn holds_team_loop(instances: &Instances, function: InstanceId) -> bool {
+/// Whether a function, or any that it calls, has a team's loop or collective, or asks about its team.
+pub fn uses_team(instances: &Instances, function: InstanceId) -> bool {
     let mut seen = FxHashSet::from_iter([function]);
     let mut functions = vec![function];
     while let Some(function) = functions.pop() {
-        let Code::Body(body) = &instances[function].code else {
-            continue;
+        let body = match &instances[function].code {
+            Code::Body(body) => body,
+            Code::Intrinsic(Intrinsic::TeamRank | Intrinsic::TeamSize) => return true,
+            Code::Collective(collective) if collective.scope == Scope::Team => return true,
+            _ => continue,
         };
         let mut exprs = vec![body.root];
         while let Some(id) = exprs.pop() {
