@@ -153,8 +153,8 @@ fn parse(files: Files) -> ast::File {
     let reached = optional.filter_map(|(number, file)| (files & 1 << number != 0).then_some(file));
     let mut text = String::new();
     for file in CORE.iter().chain(reached) {
-        // The parser would take far longer to skip the comments between the items.
-        let lines = file.text.split_inclusive('\n');
+        // The parser would take far longer to skip the comments and the indentation.
+        let lines = file.text.split_inclusive('\n').map(str::trim_start);
         text.extend(lines.filter(|line| !line.starts_with("//")));
     }
     let parsed = wr_grammar::parse(&text, FileId::Prelude);
