@@ -143,12 +143,8 @@ impl Skeleton<'_> {
         self.on = self.code.variable(Operand::TRUE);
         self.conditions = vec![condition];
         self.assigned_in_region.clear();
-        ir::walk(std::slice::from_ref(&stmt), &mut |inner| {
-            self.assigned_in_region.extend(inner.results());
-            if let StmtKind::For(counted) = &inner.kind {
-                self.assigned_in_region.insert(counted.counter);
-            }
-        });
+        let assigned = ir::assigned_in(std::slice::from_ref(&stmt));
+        self.assigned_in_region.extend(assigned);
         self.has_voted = false;
         let body = self.nested(|this| this.walk(vec![stmt]));
         // The flags that remain are for the labels around the region.

@@ -35,7 +35,7 @@ pub use self::{
     scopes::Scopes,
     stmt::{
         CountedLoop, Instr, Label, Range, Stmt, StmtId, StmtKind, always_leaves, any_instr,
-        any_stmt, exit_labels, has_exits, instrs, size, walk, walk_mut,
+        any_stmt, assigned_in, exit_labels, has_exits, instrs, size, walk, walk_mut,
     },
     symbols::{Kernel, MAX_OPERATIONS, Symbols},
     team::{Combiner, Fold, TeamLoop, TeamOp},

@@ -236,6 +236,18 @@ pub fn any_instr(list: &[Stmt], test: impl Fn(&Op) -> bool + Copy) -> bool {
     any_stmt(list, |stmt| stmt.op().is_some_and(test))
 }
 
+/// The local of every assignment in a list, at any depth, and the counter of every loop.
+pub fn assigned_in(list: &[Stmt]) -> Vec<Local> {
+    let mut assigned = Vec::new();
+    walk(list, &mut |stmt| {
+        assigned.extend(stmt.results());
+        if let StmtKind::For(counted) = &stmt.kind {
+            assigned.push(counted.counter);
+        }
+    });
+    assigned
+}
+
 /// Every instruction in a list, at any depth, with its site.
 pub fn instrs(list: &[Stmt]) -> Vec<(&Instr, Site)> {
     let mut found = Vec::new();

@@ -2,7 +2,7 @@
 //!
 //! They must not meet in one block. ptxas would set a convergence barrier aside for that, leave it
 //! open on the path that passes, and use it again after the last check. A warp then falls apart
-//! where ptxas counts on its being whole. CUDA 12.9 and 13.0 have that fault.
+//! where ptxas counts on its being whole. CUDA 13.0 has that fault.
 
 use wr_abi::FaultSite;
 

@@ -84,13 +84,9 @@ impl Classes {
 
     /// Notes only whether a length is at least `least`.
     pub fn note_least(&mut self, len: &Formula, least: u64, launch: &Sizes) {
-        let is_long = launch.value_of(len).is_none_or(|value| value >= least);
-        self.long_rows.extend(is_long.then(|| len.clone()));
-        self.requirements.push(Requirement::Within {
-            size: len.clone(),
-            min: if is_long { least } else { 0 },
-            max: if is_long { u64::MAX } else { least - 1 },
-        });
+        if !self.note_most(len, least - 1, launch) {
+            self.long_rows.insert(len.clone());
+        }
     }
 
     /// Notes and tells whether a length is at most `most`.

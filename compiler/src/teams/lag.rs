@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::{nest::Nest, rounds::Trip};
 use crate::{
     analysis::Origins,
-    ir::{self, BinaryOp, Builder, Class, Local, Op, Operand, Renaming, Stmt, StmtKind},
+    ir::{self, BinaryOp, Builder, Class, Local, Op, Operand, Renaming, Stmt},
 };
 
 /// Two batches are in a thread's registers at once.
@@ -47,23 +47,12 @@ pub fn suits(nest: &Nest, dealt: &Trip, origins: &Origins) -> bool {
     !has_effects && loaded_from(&trip.before).is_disjoint(&loaded_from(&trip.after))
 }
 
-fn assigned_in(list: &[Stmt]) -> Vec<Local> {
-    let mut assigned = Vec::new();
-    ir::walk(list, &mut |stmt| {
-        assigned.extend(stmt.results());
-        if let StmtKind::For(counted) = &stmt.kind {
-            assigned.push(counted.counter);
-        }
-    });
-    assigned
-}
-
 impl Halves {
     /// There is none if it would take too many registers.
     pub fn handover(&self, code: &Builder) -> Option<Handover> {
-        let assignments = assigned_in(&self.first).into_iter().counts();
+        let assignments = ir::assigned_in(&self.first).into_iter().counts();
         let mut stuck: FxHashSet<Local> = assignments.keys().copied().collect();
-        let changed_later: FxHashSet<Local> = assigned_in(&self.second).into_iter().collect();
+        let changed_later: FxHashSet<Local> = ir::assigned_in(&self.second).into_iter().collect();
         let mut repeated = Vec::new();
         for stmt in &self.first {
             let is_arithmetic = stmt.op().is_some_and(|op| code.symbols.can_speculate(op));
@@ -108,7 +97,7 @@ impl Halves {
                 copies.push(copy);
             }
         });
-        let of_first: FxHashSet<Local> = assigned_in(&self.first).into_iter().collect();
+        let of_first: FxHashSet<Local> = ir::assigned_in(&self.first).into_iter().collect();
         let body = code.nested(|code| {
             for &local in &handover.carried {
                 code.assign(local, Operand::Unused(code.symbols.class(local)));

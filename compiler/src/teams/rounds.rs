@@ -169,8 +169,7 @@ impl Rounds<'_> {
     /// Rounds that a thread lacks take their instructions all the same. For single trips that costs
     /// more than to wait for a few loads at a time.
     fn last_batch(&self, spots: &[Spot], expander: &mut Expander) -> Expanded<()> {
-        let is_within_grid = self.team.layout.shape != Shape::Grid;
-        if self.stretch.width > 1 || !is_within_grid {
+        if self.stretch.width > 1 || self.team.layout.shape == Shape::Grid {
             return self.batch(spots, expander);
         }
         let (first, later) = spots.split_at(spots.len().min(ROUNDS_IN_LAST_BATCH));
